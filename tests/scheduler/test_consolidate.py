@@ -273,6 +273,13 @@ def test_a_long_backlog_gets_a_few_searches_in_each_cycle_and_all_in_the_end():
     assert outcome.victims + world.cycle(1).victims + world.cycle(1).victims == ["stray-0"]
 
 
+def test_a_cycle_in_a_hurry_makes_only_one_search():
+    world = scattered()
+    world.apply([gang(f"job-{i}", 1, gpu=8, cpu=f"{i + 1}m", spec={"nodeSelector": {HOSTNAME: "a"}}) for i in range(3)])
+    assert sum("; consolidate: " in why for why in world.cycle(in_a_hurry=True).reasons.values()) == 1
+    assert [pod for _ in range(3) for pod in world.cycle(1, in_a_hurry=True).victims] == ["stray-0"]
+
+
 def test_it_runs_after_allocate_wherever_it_is_listed():
     loaded = load_configuration(config(*FULL_TIERS, actions="consolidate, allocate, backfill"), BUILT_IN)
     assert [each.kind.name for each in loaded.configuration.actions] == ["allocate", "consolidate", "backfill"]

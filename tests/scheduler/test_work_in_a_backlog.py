@@ -169,6 +169,30 @@ def test_preemptors_that_fail_do_not_keep_a_later_one_from_its_turn_in_a_hurry()
     assert [job for cycle in run_in_a_hurry(world) for job in cycle] == ["default/z"]
 
 
+def test_in_a_hurry_only_the_jobs_that_get_a_turn_are_counted_for_admission():
+    def built():
+        return World(full(), odd(20, (8,), states_minimum=True, **HIGH), config=configuration())
+
+    hurried, calm = built(), built()
+    assert 0 < calls_of(lambda: hurried.cycle(in_a_hurry=True), "_EvictionProbe._is_possible") < 5
+    run_in_a_hurry(hurried)
+    calm.settle()
+    assert len(hurried.cluster.evictions.queued) == len(calm.cluster.evictions.queued) > 0
+
+
+def test_a_failing_search_for_unequal_pods_judges_each_job_once_however_many_bands_there_are():
+    classes = [priority_class(f"p{i}", i) for i in range(1, 9)]
+    nodes = [node(f"n{i}", gpu=8) for i in range(16)]
+    running = [
+        gang(f"r{i}", 8, on=f"n{i}", gpu=1, annotations=GUARDED, group_fields={"priorityClassName": f"p{1 + i % 8}"})
+        for i in range(16)
+    ]
+    group, worker, _ = gang("urgent", 2, gpu=8, group_fields=HIGH)
+    launcher = gang("urgent", 2, cpu=1)[2]
+    world = World(priority_class("high", 100), classes, nodes, running, group, worker, launcher, config=configuration())
+    assert calls_of(world.cycle, "ExactSearch._most_of") == 16
+
+
 def borrowers_and_reclaimers(*others):
     """Queue `rich` holds all the GPUs but one. Thirty jobs of `poor` could each reclaim a node from it."""
     queues = [queue("rich", deserved=quantities(gpu=8)), queue("poor", deserved=quantities(gpu=312))]

@@ -30,7 +30,7 @@ from lahar.scheduler.preemption import reasons
 from lahar.scheduler.preemption.moving import Moved, MovesQueued, MovingRules, NoRoomElsewhere, TooLittleFree
 
 MOST_TURNS = 16
-"""So many jobs get a search in one cycle. The others get theirs in the next cycles."""
+"""So many jobs get a search in one cycle, or one in a hurry. The others get theirs in the next cycles."""
 _MOST_PLANS = 12
 _MOST_ORDERS = 4
 _PODS_EVALUATED_A_CYCLE = 20_000
@@ -102,7 +102,8 @@ class _Consolidation:
             ):
                 if not (need := self._need_of(job, job_class)):
                     continue
-                if turns == MOST_TURNS or cycle.work.victims_evaluated > most_evaluated:
+                most_turns = 1 if cycle.round.is_hurried else MOST_TURNS
+                if turns >= most_turns or cycle.work.victims_evaluated > most_evaluated:
                     return False
                 if self._is_worth_trying(job_class, explains=True):
                     turns += 1

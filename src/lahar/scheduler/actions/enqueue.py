@@ -104,7 +104,7 @@ class _Admission:
     def admit_preemptors(self) -> Iterator[Pause]:
         """Admits the refused jobs that evictions could start, if the vote passes with the victims gone."""
         cycle, probe = self._cycle, _EvictionProbe(self._cycle)
-        if not (hopeful := list(filter(probe.is_possible, probe.screened()))):
+        if not (hopeful := list(filter(probe.is_hopeful, probe.screened()))):
             return
         owed, refused = self._without_stuck_jobs(), set[JobClass]()
         admitted: list[Job] = []
@@ -117,7 +117,6 @@ class _Admission:
                     continue
                 if not cycle.round.may_take_turn():
                     break
-                cycle.round.note_search()
                 if proposal := probe.proposal_for(job, job_class):
                     with proposal:
                         commitments = self._quota.supposing(owed, [*victims, *proposal.victims], admitted)
@@ -285,9 +284,13 @@ class _EvictionProbe:
         }
         self._searches: dict[JobClass, list[VictimSearch]] = {}
         self._possible = cycle.screen.passes()
+        self._uncounted: set[JobClass] = set()
 
     def screened(self) -> list[JobClass]:
-        """Returns the classes that wait for admission, without those of a long backlog that the screen rules out."""
+        """Returns the starving classes that wait for admission, without those that the screen rules out."""
+        return [each for each in self._not_ruled_out() if each.is_starving] if self._actions else []
+
+    def _not_ruled_out(self) -> list[JobClass]:
         cycle = self._cycle
         if not cycle.screen.suits(cycle.pending.count(Stage.ADMISSION)):
             return cycle.pending.waiting(Stage.ADMISSION)
@@ -303,10 +306,15 @@ class _EvictionProbe:
             left |= dict.fromkeys(cycle.screen.could_preempt(Stage.ADMISSION, partial(bands_for, search)))
         return list(left)
 
-    def is_possible(self, job_class: JobClass) -> bool:
+    def is_hopeful(self, job_class: JobClass) -> bool:
+        """Returns whether the class is to get a turn. If few will get one in this cycle, its count waits until then."""
+        if self._cycle.round.is_spread:
+            self._uncounted.add(job_class)
+        return job_class in self._uncounted or self._is_possible(job_class)
+
+    def _is_possible(self, job_class: JobClass) -> bool:
         """Returns False if a count shows that no evictions could be enough."""
-        if not (self._actions and job_class.is_starving):
-            return False
+        self._cycle.work.pause()
         if self._possible.covers(job_class):
             return True
         steps = self._steps(job_class.any_job, job_class)
@@ -317,6 +325,10 @@ class _EvictionProbe:
 
     def proposal_for(self, job: Job, job_class: JobClass) -> Proposal | None:
         """Returns a proposal that has victims. A job that needs none is a matter for the vote."""
+        if job_class in self._uncounted and not self._is_possible(job_class):
+            return None
+        self._uncounted.discard(job_class)
+        self._cycle.round.note_search()
         for (pods, need), search in product(self._steps(job, job_class), self._searches_for(job_class)):
             if search.would_take_nobody(pods, need):
                 continue

@@ -12,8 +12,7 @@ import numpy as np
 
 from lahar.cluster import Cluster, Horizon, Job, Node, Pod, Shape, State
 from lahar.cluster.nodes import Amounts
-from lahar.cluster.pod import EVICTABLE, request_of
-from lahar.cluster.priority_bands import pods_in
+from lahar.cluster.pod import EVICTABLE, PLACED, request_of
 from lahar.objects.resources import NOTHING, Tally
 from lahar.scheduler.model.constraints import NodeMask
 from lahar.scheduler.model.need import Need, pods_by_shape
@@ -53,10 +52,17 @@ class ExactSearch:
             preemptor.check_queue,
         )
 
-    def with_all_gone(self) -> VictimPlan | None:
-        """Returns a plan that starts from every unit which has a ground by itself."""
-        self._steps.left -= pods_in(self._pool.bands)
-        units = [unit for job in self._pool.jobs() for unit in self._most_of(job)]
+    def with_all_gone(self, judged: dict[Job, list[Unit]]) -> VictimPlan | None:
+        """Returns a plan that starts from every unit which has a ground by itself.
+
+        `judged` has what each job could lose. It is filled in, so that a search in a larger pool need not ask again.
+        """
+        jobs = list(self._pool.jobs())
+        further = {job: self._most_of(job) for job in jobs if job not in judged}
+        self._steps.left -= sum(job.count(*PLACED) for job in further)
+        judged |= further
+        # If no further pod may go, this is the search that has just failed.
+        units = [unit for job in jobs for unit in judged[job]] if any(further.values()) else []
         if not (units and _Count(self._cluster, self._placer, self._need, self._masks, units).could_fit(units)):
             return None
         # The nodes on which the fewest pods would go are tried first.

@@ -39,6 +39,7 @@ from lahar.scheduler.preemption.pool import PlanCost, Pool
 from lahar.scheduler.preemption.preemptor import Preemptor, claim_of
 from lahar.scheduler.preemption.prices import Prices
 from lahar.scheduler.preemption.rules import PreemptionRules
+from lahar.scheduler.preemption.units import Unit
 
 FEW_VICTIMS = 64
 """So few pods are all looked at, so that a waiting job's reason can name each guard."""
@@ -254,8 +255,8 @@ class VictimSearch:
         most_room: Room = {}
         for tries, fewest in enumerate(self._depths(preemptor.need, bands)):
             # The first bands are often enough. If they are not, a closer count can save the search in all the others.
-            if tries == 1 and self._rules.is_reclaim and pods_in(bands) > FEW_VICTIMS:
-                most_room = self._reclaimable_room(preemptor, bands)
+            if tries == 1:
+                most_room = self._closer_count(preemptor, bands)
             if most_room and not self._could_be_enough(preemptor.need, fewest, most_room):
                 continue
             searched = self._rules.with_equals(fewest, bands)
@@ -272,8 +273,9 @@ class VictimSearch:
                 break
         return None
 
-    def _reclaimable_room(self, preemptor: Preemptor, bands: Bands) -> Room:
-        if self._prices.reclaimable is None:
+    def _closer_count(self, preemptor: Preemptor, bands: Bands) -> Room:
+        """Returns the most room that reclaim could make, or nothing if that is not worth counting."""
+        if self._prices.reclaimable is None or not self._rules.is_reclaim or pods_in(bands) <= FEW_VICTIMS:
             return {}
         counts, own = self._placer.counts, [band for band in bands if band.queue is preemptor.claim.queue]
         room = self._prices.reclaimable.room(self._rules, counts, preemptor.need.shapes, own)
@@ -289,6 +291,8 @@ class VictimSearch:
             return None
         if not (suits_exact_search(need) and self._could_be_enough(need, every := tuple(bands))):
             return None
+        if not self._could_be_enough(need, every, self._closer_count(preemptor, bands)):
+            return None
         key, allowed = (self._rules.action, self._rules.is_joint, need), steps.left
         if steps.allowed_for(key) and (plan := self._exactly(preemptor, bands, is_tangled=is_tangled)):
             return plan
@@ -301,8 +305,9 @@ class VictimSearch:
         if (pods := pods_in(every)) <= MOST_PODS and (plan := self._exact(preemptor, every).best(None, pods)):
             return plan
         if is_tangled:
+            judged: dict[Job, list[Unit]] = {}
             for searched in self._depths(preemptor.need, bands):
-                if self._search.steps.left > 0 and (plan := self._exact(preemptor, searched).with_all_gone()):
+                if self._search.steps.left > 0 and (plan := self._exact(preemptor, searched).with_all_gone(judged)):
                     return plan
         return None
 

@@ -28,6 +28,7 @@ def simulate(
 ) -> list[Assignments]:
     """Returns where the job would go once the nodes have so much `free` and these pods have left, or an empty list."""
     cluster = search.cluster
+    search.work.pause()
     with cluster.transaction() as future, search.work.without_pauses():
         for pod in _minded(search, need, gone):
             future.move(pod, State.RELEASING, pod.node)

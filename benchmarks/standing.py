@@ -15,7 +15,7 @@ from lahar.cluster.events import ObjectDeleted
 from lahar.plugins import BUILT_IN
 from lahar.scheduler import Scheduler, load_configuration
 from lahar.scheduler.config.loader import DEFAULT
-from lahar.scheduler.model.decisions import Decision, Sleep, Start
+from lahar.scheduler.model.decisions import Sleep, Start
 from testbed.builders import gang, group, queue
 
 NODES, RUNNING, WAITING, ROUNDS = 5000, 150_000, 10_000, 30
@@ -35,10 +35,6 @@ class Standing:
 
     def delete(self, kind: str, key: str) -> None:
         self.cluster.apply(ObjectDeleted(_KINDS[kind], key))
-
-    def cycle(self, after: float) -> list[Decision]:
-        self.now += after
-        return list(self.scheduler.cycle(self.cluster, self.now))
 
     def settle(self, starts: int | None = None, after: float = 0.1) -> float:
         """Returns the time of all the cycles that the scheduler asks for. They must start so many jobs, if given."""

@@ -30,7 +30,7 @@ def test_each_table_has_its_figures():
 
 @pytest.mark.slow
 def test_the_cluster_with_every_feature_is_played_out():
-    assert [len(each) for each in together.measure(0.1).values()] == [1, 1, together.ROUNDS, together.ROUNDS]
+    assert [len(each) for each in together.measure(0.1).values()] == [1, 1, together.ROUNDS]
 
 
 def test_a_process_is_stopped_at_its_time_limit():

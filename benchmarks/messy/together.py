@@ -1,7 +1,8 @@
 """The soak test's cluster with every feature on, at the scale given. Prints how long its cycles take.
 
 The scheduler fills the cluster itself. Five minutes later a backlog has built up, and a new scheduler starts on it. Its
-decisions are carried out at once, and a controller replaces each victim.
+decisions are carried out at once, and a controller replaces each victim. Then jobs come and end while it is still
+preempting, so those cycles are hurried, as `lahar run` would hurry them for a new job.
 """
 
 import json
@@ -21,11 +22,11 @@ from lahar.scheduler.model.decisions import Decision, Evict, JobStatus, Start
 from testbed import builders as b, devices as d
 from testbed.soak.together import CONFIGURATION, Job, Together, budget, roles_of
 
-ROUNDS = 3
+ROUNDS = 5
 _RACK_SIZE = 10
 _EARLIER_JOBS, _LATER_JOBS = 10, 15
 """So many are submitted for every five nodes."""
-_CYCLES_TO_CALM_DOWN = 3
+_HURRIED_AFTER = 0.1
 
 
 class Played:
@@ -53,10 +54,14 @@ class Played:
         key = next(key for key in self.jobs if self.stored["PodGroup", key]["status"]["phase"] == "Running")
         self._delete(*_manifests_of(self.jobs.pop(key)))
 
-    def cycle(self, after: float) -> float:
-        """Runs one cycle, carries it out, and returns how long it took."""
-        began = time.perf_counter()
-        decisions = self.world.cycle(after)
+    def cycle(self, *, is_hurried: bool = False) -> float:
+        """Runs one cycle a second after the last, carries it out, and returns how long it took."""
+        world, began, decisions = self.world, time.perf_counter(), []
+        world.now += 1
+        for decision in world.scheduler.cycle(world.cluster, world.now):
+            decisions.append(decision)
+            if is_hurried and time.perf_counter() - began > _HURRIED_AFTER:
+                world.scheduler.hurry()
         seconds = time.perf_counter() - began
         for decision in decisions:
             self._carry_out(decision)
@@ -143,19 +148,16 @@ def measure(scale: float) -> dict[str, list[float]]:
     played, seconds = Played(departments, rack_size), defaultdict(list)
     for _ in range(_EARLIER_JOBS * departments * rack_size):
         played.submit()
-    seconds["The first cycle on empty nodes"].append(played.cycle(after=0))
+    seconds["The first cycle on empty nodes"].append(played.cycle())
     played.world.now += 300
     for _ in range(_LATER_JOBS * departments * rack_size):
         played.submit()
     played.restart()
-    seconds["The first cycle on full nodes, with a backlog"].append(played.cycle(after=1))
-    for _ in range(_CYCLES_TO_CALM_DOWN):
-        played.cycle(after=1)
+    seconds["The first cycle on full nodes, with a backlog, if nothing hurries it"].append(played.cycle())
     for _ in range(ROUNDS):
         played.submit()
-        seconds["The cycle after one new job"].append(played.cycle(after=1))
         played.end_a_job()
-        seconds["The cycle after one job's end"].append(played.cycle(after=1))
+        seconds["A later cycle, which a new job hurries: median"].append(played.cycle(is_hurried=True))
     require("whether pods were bound and evicted", played.decided.keys(), {"binds", "evictions"})
     return seconds
 

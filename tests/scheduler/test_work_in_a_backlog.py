@@ -4,6 +4,7 @@ These count work. `make bench` has the times.
 """
 
 import random
+from math import inf
 
 import pytest
 
@@ -191,6 +192,27 @@ def test_a_failing_search_for_unequal_pods_judges_each_job_once_however_many_ban
     launcher = gang("urgent", 2, cpu=1)[2]
     world = World(priority_class("high", 100), classes, nodes, running, group, worker, launcher, config=configuration())
     assert calls_of(world.cycle, "ExactSearch._most_of") == 16
+
+
+def test_costly_searches_that_fail_are_made_again_after_news_and_then_left_alone(monkeypatch):
+    monkeypatch.setattr("lahar.scheduler.actions.preempt._PODS_EVALUATED_A_SECOND", 2)
+    world = World(full(nodes=2, guarded=lambda number: number % 8 == 0), config=configuration(), reports=False)
+    # Each job takes one node only. They come at different times, so either rests when the other's rest is over.
+    for name in ("n0", "n1"):
+        world.apply(gang(name, 1, gpu=8, group_fields=HIGH, spec={"nodeSelector": {"kubernetes.io/hostname": name}}))
+        world.cycle(after=2)
+
+    def victims_until_quiet():
+        outcomes = [world.cycle(after=1)]
+        while outcomes[-1].sleep_until < inf:
+            assert len(outcomes) < 10
+            outcomes.append(world.cycle(after=outcomes[-1].sleep_until - world.now))
+        return [pod for each in outcomes for pod in each.victims]
+
+    world.apply(node("no-gpus"))
+    assert victims_until_quiet() == []
+    world.delete(gang("r8", 1))
+    assert len(victims_until_quiet()) == 7
 
 
 def borrowers_and_reclaimers(*others):

@@ -511,7 +511,7 @@ class Cycle:
 
     def begin(self) -> None:
         """Prepares for one run of the phases."""
-        self.timers.next, self.has_allocated = inf, False
+        self.timers.next, self.timers.next_retry, self.has_allocated = inf, inf, False
         self.gate.begin()
         self.search.steps.renew()
         if self.backfill.is_on:

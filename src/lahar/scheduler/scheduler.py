@@ -234,7 +234,9 @@ class Scheduler:
         if self._reports:
             is_due |= state.audits.begin_cycle(now, cycle.cluster.version, cycle.progress)
         cycle.lost_members.expire(now)
-        return is_due or not self._short_cuts or state.settled_at != cycle.cluster.version
+        has_news = is_due or not self._short_cuts or state.settled_at != cycle.cluster.version
+        cycle.timers.news += has_news
+        return has_news or cycle.timers.next_retry <= now
 
     def _decide(self, state: "_State") -> Iterator[Decision]:
         cycle, cluster = state.cycle, state.cycle.cluster
@@ -254,7 +256,7 @@ class Scheduler:
             cycle.replacements.end()
             nominations = cycle.nominations.end()
         if cycle.search.steps.are_owed:
-            cycle.wake_at(cycle.now)
+            cycle.timers.retry_at(cycle.now)
         cycle.refile_changed()
         state.reporter.note_nominations(nominations)
         state.settled_at = cluster.version
@@ -307,6 +309,7 @@ class Scheduler:
             state.audits.due,
             self._plugins_change_at,
             cycle.timers.next,
+            cycle.timers.next_retry,
             cycle.cluster.next_deadline,
             cycle.lost_members.next_deadline,
             cycle.admitted.next_deadline if cycle.pending else inf,

@@ -6,7 +6,6 @@ replacements. `moves.py` keeps that room in the later cycles.
 
 from collections.abc import Generator, Iterator
 from functools import partial
-from math import inf
 
 import numpy as np
 
@@ -24,6 +23,7 @@ from lahar.scheduler.model.decisions import JOBS_BETWEEN_PAUSES, Decision, Pause
 from lahar.scheduler.model.need import Need
 from lahar.scheduler.model.proposal import Assignment, Proposal
 from lahar.scheduler.model.settings import Brake
+from lahar.scheduler.model.timers import Rest
 from lahar.scheduler.pending.job_class import JobClass, Stage
 from lahar.scheduler.placement.attempt import assign_all
 from lahar.scheduler.preemption import reasons
@@ -50,24 +50,24 @@ class Consolidate(BuiltInAction):
 
     def __init__(self) -> None:
         super().__init__()
-        self._rests_until = -inf
+        self._rest: Rest | None = None
         self._tried: set[JobClass] = set()
         """These classes have had their turns in a round that takes several cycles."""
 
     def run(self, cycle: Cycle) -> Iterator[Decision]:
         if not (cycle.has_allocated and cycle.pending.count(Stage.ORDINARY)) or cycle.round.is_cut_short:
             return
-        if cycle.now < self._rests_until:
-            cycle.wake_at(self._rests_until)
+        if cycle.timers.is_resting(self._rest):
             return
         evaluated, run = cycle.work.victims_evaluated, _Consolidation(cycle, self._tried)
         is_finished = yield from run.serve()
         self._tried = set() if is_finished else run.refused
         seconds = (cycle.work.victims_evaluated - evaluated) / _PODS_EVALUATED_A_SECOND
-        if seconds > _REST_WITHIN_A_ROUND or not is_finished:
-            self._rests_until = cycle.now + max(seconds, _REST_WITHIN_A_ROUND)
         if not is_finished:
-            cycle.wake_at(self._rests_until)
+            self._rest = Rest(cycle.now + max(seconds, _REST_WITHIN_A_ROUND))
+            cycle.timers.retry_at(self._rest.until)
+        elif seconds > _REST_WITHIN_A_ROUND:
+            self._rest = Rest(cycle.now + seconds, cycle.timers.news)
 
 
 class _Consolidation:

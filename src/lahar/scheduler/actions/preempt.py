@@ -26,6 +26,7 @@ from lahar.scheduler.model.decisions import Decision, Pause, Placement, placemen
 from lahar.scheduler.model.need import Need
 from lahar.scheduler.model.proposal import Proposal, would_fit
 from lahar.scheduler.model.settings import Brake
+from lahar.scheduler.model.timers import Rest
 from lahar.scheduler.pending.job_class import JobClass, Stage
 from lahar.scheduler.preemption import reasons
 from lahar.scheduler.preemption.preemptor import claim_of
@@ -260,9 +261,8 @@ class Preemption:
         assert need
         if self._brake is Brake.OFF:
             self._refuse(job_class, BRAKE_IS_OFF)
-        elif (later := job_class.searches_again_at.get(self._name, -inf)) > cycle.now and self._only is None:
+        elif self._only is None and cycle.timers.is_resting(job_class.rests.get(self._name)):
             self.refused.add(job_class)
-            cycle.wake_at(later)
         elif not (self._nominated_below(job_class) or self._worth_trying.covers(job_class)):
             search = self._shared_search(
                 job_class, cycle.constraints(job, job_class, need, Purpose.PREEMPTING_ANYWHERE)
@@ -302,7 +302,7 @@ class Preemption:
             refusal = (yield from self._evict_slow_pods(job, job_class, need, constraints)) or refusal
 
         if (seconds := (cycle.work.victims_evaluated - evaluated) / _PODS_EVALUATED_A_SECOND) > 1:
-            job_class.searches_again_at[self._name] = cycle.now + seconds
+            job_class.rests[self._name] = Rest(cycle.now + seconds, cycle.timers.news)
         if refusal or not self._nominate_for_leftovers(job, job_class, need):
             self._refuse(job_class, refusal)
         yield Pause()

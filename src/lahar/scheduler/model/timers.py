@@ -2,8 +2,17 @@
 
 from math import inf
 from operator import attrgetter
+from typing import NamedTuple
 
 from lahar.cluster import Job
+
+
+class Rest(NamedTuple):
+    """Says until when a costly search is not made again."""
+
+    until: float
+    news: int | None = None
+    """If this is given, the search also waits until `Timers.news` has moved on, since it would only fail again."""
 
 
 class Timers:
@@ -15,12 +24,30 @@ class Timers:
         """The time of this scheduler's first cycle. What happened before may have been another process's doing."""
         self.next = inf
         """This is when the phases are to run again even if nothing happens. Each run of them works this out afresh."""
+        self.next_retry = inf
+        """The same, for searches that were put off because of their cost."""
+        self.news = 0
+        """This counts the runs of the phases that had any other cause than such a retry."""
 
     def advance(self, now: float) -> None:
         self.now, self.began = now, min(self.began, now)
 
     def wake_at(self, moment: float) -> None:
         self.next = min(self.next, moment)
+
+    def retry_at(self, moment: float) -> None:
+        self.next_retry = min(self.next_retry, moment)
+
+    def is_resting(self, rest: Rest | None) -> bool:
+        """Returns whether the search is to be left out of this cycle. If it has missed any news, it gets a later one.
+
+        A retry is no news. Otherwise two searches that rest at different times would wake each other for ever.
+        """
+        if rest is None or rest.news == self.news:
+            return rest is not None
+        if self.now < rest.until:
+            self.retry_at(rest.until)
+        return self.now < rest.until
 
 
 class Alarms:

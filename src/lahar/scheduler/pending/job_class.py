@@ -6,6 +6,7 @@ from enum import StrEnum
 
 from lahar.cluster import Job, Queue, Reason
 from lahar.scheduler.model.need import Need
+from lahar.scheduler.model.timers import Rest
 from lahar.scheduler.pending.maintenance import Overlap
 
 
@@ -46,7 +47,7 @@ class JobClass:
     """This says why the latest try failed."""
     notes: dict[str, Reason] = field(default_factory=dict)
     """This says why each action that evicts cannot help."""
-    searches_again_at: dict[str, float] = field(default_factory=dict)
+    rests: dict[str, Rest] = field(default_factory=dict)
     """For each action whose search for victims was costly and failed, when it may search again."""
 
     @classmethod

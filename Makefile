@@ -11,7 +11,7 @@ demo: $(READY) ## Plan the example cluster
 test: lint compiled ## Everything that CI runs
 	$(BIN)/pytest --numprocesses=3 --dist=worksteal
 
-quick: compiled ## The tests that need no control plane, in about a minute
+quick: compiled ## The tests that need no control plane, in a few minutes
 	$(BIN)/pytest --quick --numprocesses=2 --dist=worksteal
 
 lint: $(READY) ## Style, types and layers

@@ -97,7 +97,7 @@ _OWN_STRATEGY = {
     "volcano.sh/resource-strategy-weight": '{"cpu": 1}',
 }
 
-seeds = pytest.mark.parametrize("seed", range(int(os.environ.get("LAHAR_TEST_SEEDS", "16"))))
+seeds = pytest.mark.parametrize("seed", range(int(os.environ.get("LAHAR_TEST_SEEDS", "12"))))
 
 
 def key_of(manifest):

@@ -1,5 +1,5 @@
 PYTHON ?= python3
-MINUTES ?= 15
+MINUTES ?= 30
 BIN := .venv/bin
 READY := .venv/.ready
 

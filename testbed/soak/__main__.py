@@ -31,7 +31,7 @@ _LOG_LINES_SHOWN = 40
 
 def main() -> int:
     parser = argparse.ArgumentParser(prog="python -m testbed.soak", description=__doc__)
-    parser.add_argument("--minutes", type=float, default=15, help="how long each part goes on (default: 15)")
+    parser.add_argument("--minutes", type=float, default=30, help="how long each part goes on (default: 30)")
     parser.add_argument("--only", choices=("failover", "memory"), help="run just this part")
     parser.add_argument("--seed", type=int, default=0, help="chooses the jobs and faults of `failover` (default: 0)")
     arguments = parser.parse_args()

@@ -73,17 +73,17 @@ def spread(topology_key, max_skew=1, when="DoNotSchedule", **labels):
     return {"topologySpreadConstraints": [constraint]}
 
 
-def crd(api_version, kind):
+def crd(api_version, kind, *, plural=None, scope="Namespaced"):
     """Builds a CRD that accepts any content, for a kind whose own controller does not run."""
     api_group, version = api_version.split("/")
-    plural, schema = f"{kind.lower()}s", {"type": "object", "x-kubernetes-preserve-unknown-fields": True}
+    plural, schema = plural or f"{kind.lower()}s", {"type": "object", "x-kubernetes-preserve-unknown-fields": True}
     return {
         "apiVersion": "apiextensions.k8s.io/v1",
         "kind": "CustomResourceDefinition",
         "metadata": {"name": f"{plural}.{api_group}"},
         "spec": {
             "group": api_group,
-            "scope": "Namespaced",
+            "scope": scope,
             "names": {"kind": kind, "plural": plural},
             "versions": [{"name": version, "served": True, "storage": True, "schema": {"openAPIV3Schema": schema}}],
         },

@@ -1,5 +1,6 @@
 """Manifests of device classes, slices and claims, and of nodes and pods that share GPUs through Volcano's vGPU."""
 
+from lahar.objects.vgpu import SHARES_ANNOTATION, CardShare, write_shares
 from testbed.builders import manifest, node, pod
 
 RESOURCE = "resource.k8s.io/v1"
@@ -122,3 +123,10 @@ def vgpu_pod(name, group=None, *, on=None, cards=(0,), memory=4000, cores=0, **f
     annotations = held | fields.pop("annotations", {})
     wanted = vgpu(len(cards), memory=memory, cores=cores or None)
     return pod(name, group, on=on, annotations=annotations, **wanted | fields)
+
+
+def shares_annotation(results):
+    """Builds the annotation by which a pod of one container holds the cards that the scheduler has chosen for it."""
+    amounts = [(each.device.name, dict(each.consumed)) for each in results]
+    shares = [CardShare(card, each["memory"], each["cores"]) for card, each in amounts]
+    return {SHARES_ANNOTATION: write_shares([shares])}

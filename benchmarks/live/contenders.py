@@ -12,6 +12,7 @@ from typing import NamedTuple
 from urllib.parse import urlsplit
 
 import lahar
+from testbed.builders import crd
 from testbed.control_plane import ControlPlane
 
 Running = AbstractContextManager[subprocess.Popen]
@@ -63,23 +64,9 @@ def volcanos_other_crds() -> list[dict]:
 
     No such object is made, so they need no schema.
     """
-    schema = {"openAPIV3Schema": {"type": "object"}}
     return [
-        {
-            "apiVersion": "apiextensions.k8s.io/v1",
-            "kind": "CustomResourceDefinition",
-            "metadata": {"name": f"{plural}.{group}"},
-            "spec": {
-                "group": group,
-                "scope": "Cluster",
-                "names": {"kind": kind, "plural": plural},
-                "versions": [{"name": "v1alpha1", "served": True, "storage": True, "schema": schema}],
-            },
-        }
-        for group, kind, plural in [
-            ("nodeinfo.volcano.sh", "Numatopology", "numatopologies"),
-            ("shard.volcano.sh", "NodeShard", "nodeshards"),
-        ]
+        crd("nodeinfo.volcano.sh/v1alpha1", "Numatopology", plural="numatopologies", scope="Cluster"),
+        crd("shard.volcano.sh/v1alpha1", "NodeShard", scope="Cluster"),
     ]
 
 

@@ -17,7 +17,6 @@ from benchmarks.messy.builder import NOW
 from benchmarks.process import require
 from benchmarks.standing import Standing
 from lahar.cluster.devices.allocations import Allocations, Origin
-from lahar.objects import vgpu
 from lahar.scheduler.model.decisions import Decision, Evict, JobStatus, Start
 from testbed import builders as b, devices as d
 from testbed.soak.together import CONFIGURATION, Job, Together, budget, roles_of
@@ -95,9 +94,7 @@ class Played:
         meta = pod["metadata"]
         for _, origin, results in allocations:
             if origin is Origin.VGPU:
-                amounts = [(each.device.name, dict(each.consumed)) for each in results]
-                shares = [vgpu.CardShare(card, each["memory"], each["cores"]) for card, each in amounts]
-                meta["annotations"][vgpu.SHARES_ANNOTATION] = vgpu.write_shares([shares])
+                meta["annotations"] |= d.shares_annotation(results)
             else:
                 given = d.allocated_claim("", node, [each.device.name for each in results], consumers=[pod])
                 self._put(self.stored["ResourceClaim", _key(pod)[1]] | {"status": given["status"]})

@@ -71,9 +71,7 @@ class DeviceChurn:
         meta = pod["metadata"]
         for key, origin, results in allocations:
             if origin is Origin.VGPU:
-                amounts = [(each.device.name, dict(each.consumed)) for each in results]
-                shares = [vgpu.CardShare(uuid, each["memory"], each["cores"]) for uuid, each in amounts]
-                meta["annotations"][vgpu.SHARES_ANNOTATION] = vgpu.write_shares([shares])
+                meta["annotations"] |= d.shares_annotation(results)
                 continue
             if origin is Origin.EXTENDED_RESOURCE:
                 owner = {

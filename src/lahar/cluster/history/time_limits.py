@@ -68,8 +68,7 @@ def _seconds_for(job: Job, limit: TimeLimit) -> float:
 
     A run time that is mistyped, or that stands on the pods where it is not read, must not shorten the job's time.
     """
-    written = [job.annotations, *(pod.annotations for pod in job.pods)]
-    is_stated = job.runtime or any(each.get(RUNTIME_ANNOTATION) for each in written)
-    is_silent = job.source and not is_stated
+    is_stated = job.runtime or job.annotations.get(RUNTIME_ANNOTATION)
+    is_silent = job.source and not (is_stated or any(pod.annotations.get(RUNTIME_ANNOTATION) for pod in job.pods))
     default = limit.default if is_silent else None
     return min(job.spec.runtime or default or inf, limit.most or inf)

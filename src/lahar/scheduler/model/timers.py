@@ -43,11 +43,14 @@ class Timers:
 
         A retry is no news. Otherwise two searches that rest at different times would wake each other for ever.
         """
-        if rest is None or rest.news == self.news:
-            return rest is not None
+        if rest is None:
+            return False
+        if rest.news == self.news:
+            return True
         if self.now < rest.until:
             self.retry_at(rest.until)
-        return self.now < rest.until
+            return True
+        return False
 
 
 class Alarms:
